@@ -49,6 +49,9 @@ class _Known(NamedTuple):
     warning: str = ""
 
 
+_Batch = list[tuple[Key, Found | None, _Known, Prepared]]
+
+
 def _stamp(status: os.stat_result) -> int:
     return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
 
@@ -166,7 +169,23 @@ class NoteIndexer:
     def step(self, give_way: Callable[[], bool] = lambda: False) -> int:
         """Store one batch, and say how many files it had. `give_way` is called between files, and may cut it short."""
         queue = self._fresh or self._backlog
-        batch: list[tuple[Key, Found | None, _Known, Prepared]] = []
+        with self._index.db.snapshot():  # or each look-up would take and release the file's locks
+            batch, read_at = self._read_batch(queue, give_way)
+        # A file that vanished with its whole root was not deleted.
+        lost_roots = {key[0] for key, item, _, prepared in batch if item and prepared.gone}
+        if lost := [self._roots[name] for name in lost_roots if not self.is_in_place(self._roots[name])]:
+            self.compare(lost[0])
+            return 0
+        self._store(batch, read_at)
+        for key, *_ in batch:
+            del queue[key]
+        if not self._backlog:
+            self._stop_reading_ahead()
+        return len(batch)
+
+    def _read_batch(self, queue: dict[Key, Found | None], give_way: Callable[[], bool]) -> tuple[_Batch, int]:
+        """The first files of a queue, and a time before any of them was read."""
+        batch: _Batch = []
         read_at, size = time.time_ns(), 0
         self._read_ahead()
         for key, item in queue.items():
@@ -185,17 +204,7 @@ class NoteIndexer:
             batch.append((key, item, known, prepared))
             if len(batch) >= BATCH_FILES or size >= BATCH_BYTES or (give_way() and queue is self._backlog):
                 break
-        # A file that vanished with its whole root was not deleted.
-        lost_roots = {key[0] for key, item, _, prepared in batch if item and prepared.gone}
-        if lost := [self._roots[name] for name in lost_roots if not self.is_in_place(self._roots[name])]:
-            self.compare(lost[0])
-            return 0
-        self._store(batch, read_at)
-        for key, *_ in batch:
-            del queue[key]
-        if not self._backlog:
-            self._stop_reading_ahead()
-        return len(batch)
+        return batch, read_at
 
     def _read_ahead(self) -> None:
         if not self._only_redacts():
@@ -206,7 +215,9 @@ class NoteIndexer:
             self._ahead = ahead = self._ahead or ReadAhead()
             wanted, size = [], 0
             for key, item in islice(self._backlog.items(), 3 * BATCH_FILES):
-                if item and item.status and format_of(item.path) and size < 3 * BATCH_BYTES:
+                if size >= 3 * BATCH_BYTES:
+                    break
+                if item and item.status and format_of(item.path):
                     size += item.status.st_size
                     if not ahead.has(item):
                         wanted.append((item, self._known(key).hash))
@@ -234,7 +245,8 @@ class NoteIndexer:
                 return root, path
         return None
 
-    def _store(self, batch: list[tuple[Key, Found | None, _Known, Prepared]], read_at: int) -> None:
+    def _changes(self, batch: _Batch) -> tuple[list[Change], dict[Key, int]]:
+        """Also the files that are gone or have moved away, with their documents."""
         changes: list[Change] = []
         gone: dict[Key, int] = {}
         for key, item, known, prepared in batch:
@@ -249,6 +261,11 @@ class NoteIndexer:
                 if source:
                     gone[source] = self._known(source).doc
                 changes.append(Change(*key, prepared.original, item.status.st_mtime, bool(known.doc), source))
+        return changes, gone
+
+    def _store(self, batch: _Batch, read_at: int) -> None:
+        with self._index.db.snapshot():
+            changes, gone = self._changes(batch)
         self._on_changes(changes)
         with self._index.adding():
             self._index.db.execute_many("DELETE FROM files WHERE root = ? AND path = ?", gone)

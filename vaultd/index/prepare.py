@@ -3,7 +3,8 @@
 import errno
 from collections.abc import Callable
 from datetime import datetime, time
-from typing import NamedTuple
+
+import msgspec
 
 from vaultd import files
 from vaultd.errors import VaultdError
@@ -18,7 +19,7 @@ _FACET_LIMIT = 300
 _LINK_LIMIT = 20_000
 
 
-class Parsed(NamedTuple):
+class Parsed(msgspec.Struct, array_like=True, gc=False):
     entry: Entry
     digest: int  # equal for copies
     title: str
@@ -29,7 +30,7 @@ class Parsed(NamedTuple):
     warning: str
 
 
-class Prepared(NamedTuple):
+class Prepared(msgspec.Struct, array_like=True, gc=False):
     hash: int = 0
     original: bytes | None = None  # for the note's history
     parsed: Parsed | None = None  # None if the file is as it was, or is skipped

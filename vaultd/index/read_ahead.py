@@ -21,7 +21,7 @@ _FILES_IN_A_CALL = 100
 _BYTES_IN_A_CALL = 1 << 20
 _PATIENCE = 120.0
 _IDLE_SECONDS = 2.0
-_UNPACK = msgspec.msgpack.Decoder(list[Prepared])  # pickle takes five times as long over named tuples
+_UNPACK = msgspec.msgpack.Decoder(list[Prepared])  # pickle takes five times as long
 
 
 class _Asked(NamedTuple):

@@ -9,9 +9,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import xxhash
+from msgspec.structs import astuple
 
 from vaultd import db
 from vaultd.index import terms
@@ -73,7 +75,7 @@ class Standing(IntEnum):
     BACKGROUND = 2  # a sub-agent, cron or heartbeat session
 
 
-class Passage(NamedTuple):
+class Passage(msgspec.Struct, array_like=True, gc=False):
     """A chunk, ready to be stored."""
 
     kind: int
@@ -85,7 +87,7 @@ class Passage(NamedTuple):
     words: bytes  # as FTS5 should tokenise them
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, array_like=True, gc=False):
     text: bytes  # UTF-8, as SQLite stores it
     passages: list[Passage]
     number: int = 0
@@ -173,11 +175,13 @@ class Index:
         chunk_id = self.take("chunks", sum(len(entry.passages) for _, entry in entries))
         entry_rows, chunk_rows = [], []
         for entry_id, (doc, entry) in enumerate(entries, first_entry):
-            text, passages, number, role, role_code, time, tool, error, sender, abandons = entry
+            text, passages, number, role, role_code, time, tool, error, sender, abandons = astuple(entry)
             entry_rows.append((entry_id, doc, number, role, time, tool, error, sender, abandons, text))
+            second = int(time)
             for stored in passages:
-                chunk_rows.append((chunk_id, doc, entry_id, role_code, int(time), *stored[:6]))
-                self._words.append((chunk_id, stored[6]))
+                kind, start, end, context, key, length, words = astuple(stored)
+                chunk_rows.append((chunk_id, doc, entry_id, role_code, second, kind, start, end, context, key, length))
+                self._words.append((chunk_id, words))
                 chunk_id += 1
         self.db.execute_many("INSERT INTO entries VALUES(?,?,?,?,?,?,?,?,?,CAST(? AS TEXT))", entry_rows)
         self.db.execute_many("INSERT INTO chunks VALUES(?,?,?,?,?,?,?,?,?,?,?)", chunk_rows)

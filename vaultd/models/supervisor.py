@@ -19,8 +19,6 @@ from typing import Any
 from vaultd.models.errors import ModelError
 from vaultd.models.workers.channel import DONE, EVERY_CALL, FAILED, PART
 
-_PIPE_BYTES = 256 << 10  # Linux's usual quarter of this makes a large reply cost many switches between the processes
-
 
 class Call:
     """A request in flight. Its worker counts as hung when `patience` seconds pass without a reply to it."""
@@ -104,12 +102,7 @@ class _Child:
         try:
             # A group of its own spares it the terminal's Ctrl-C, and lets one signal end all that it started.
             self._process = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                process_group=0,
-                pipesize=_PIPE_BYTES,
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, process_group=0
             )
         except OSError as error:
             raise ModelError(f"{label} could not start: {error.strerror}.") from error
