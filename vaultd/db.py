@@ -17,7 +17,9 @@ Connection = apsw.Connection
 Row = tuple[Any, ...]
 
 BUSY_TIMEOUT_MS = 30_000
-WAL_LIMIT_BYTES = 16 << 20
+_PAGE_BYTES = 8192
+# Every batch of an import rewrites the same pages of the B-trees, and a checkpoint copies only their last state.
+_CHECKPOINT_BYTES = 32 << 20
 _NEARLY_FULL_BYTES = 1 << 20
 
 _open_inodes: dict[Path, int] = {}
@@ -49,9 +51,10 @@ class Database:
             # A file that was deleted must not come back empty, beside the log of the one that is still open.
             connection = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)
             connection.set_busy_timeout(BUSY_TIMEOUT_MS)
-            connection.pragma("page_size", 8192)
+            connection.pragma("page_size", _PAGE_BYTES)
             connection.pragma("journal_mode", "wal")
-            connection.pragma("journal_size_limit", WAL_LIMIT_BYTES)
+            connection.pragma("wal_autocheckpoint", _CHECKPOINT_BYTES // _PAGE_BYTES)
+            connection.pragma("journal_size_limit", 2 * _CHECKPOINT_BYTES)
             connection.pragma("synchronous", "full" if self._durable else "normal")
             if self._prepare:
                 self._prepare(connection)

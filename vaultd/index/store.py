@@ -63,7 +63,6 @@ CREATE VIRTUAL TABLE word_counts USING fts5vocab(words, row)
 """
 TAG = "#"  # the facet key of tags, which no property can have
 _CACHE_KIB = 8_000
-_LOG_PAGES = 4_000
 _SHORTEST_EMBEDDED = 3
 
 
@@ -119,16 +118,11 @@ def passage(data: bytes, chunk: Chunk, extra_words: str = "") -> Passage:
     return Passage(int(kind), start, end, context, key, words.count(b" ") + words.count(b"\n") + 1, words)
 
 
-def _tune(connection: db.Connection) -> None:
-    connection.pragma("cache_size", -_CACHE_KIB)
-    # Every batch of an import rewrites the same pages of the B-trees, and a checkpoint copies only their last state.
-    connection.pragma("wal_autocheckpoint", _LOG_PAGES)
-    connection.pragma("journal_size_limit", 2 * _LOG_PAGES * connection.pragma("page_size"))
-
-
 class Index:
     def __init__(self, state: Path):
-        self.db = db.Database(state / FILE_NAME, prepare=_tune)
+        self.db = db.Database(
+            state / FILE_NAME, prepare=lambda connection: connection.pragma("cache_size", -_CACHE_KIB)
+        )
         self.db.create(_SCHEMA, VERSION)
         self._words: list[tuple[int, bytes]] = []
         self._is_adding = False
