@@ -1,6 +1,6 @@
 """Scores extraction with no chat model, through the product: transcripts in, `sessions show` out.
 
-    python bench/extraction.py [CONVERSATIONS.jsonl ...] [--session TRANSCRIPT LABELS] [--show]
+    python bench/extraction.py [CONVERSATIONS.jsonl ...] [--session TRANSCRIPT LABELS] [--show] [--no-encoder]
 
 With no arguments it scores the sets in bench/extraction-sets/, on which the extractor is not trained.
 --session scores a recorded pi session whose prompts are labelled by line.
@@ -33,13 +33,13 @@ def read_lines(path: Path) -> list[dict]:
 
 
 @contextmanager
-def vault_with(transcript: list[dict]) -> Iterator[tuple]:
+def vault_with(transcript: list[dict], encoder: bool) -> Iterator[tuple]:
     """A new vault that has read one transcript, so that no conversation ends another's items."""
     with tempfile.TemporaryDirectory() as folder:
         site = Site(Path(folder))
         os.environ.update(site.environment)
         site.write("session.jsonl", "".join(json.dumps(line) + "\n" for line in transcript), site.sessions)
-        with site.init().engine() as engine:
+        with site.init(encoder=encoder).engine() as engine:
             engine.ask("sync")
             (listed,) = engine.ask("sessions list")["sessions"]
             yield engine, engine.ask("sessions show", id=listed["id"])
@@ -53,7 +53,7 @@ def is_borderline(label: dict) -> bool:
     return bool(label.get("borderline"))
 
 
-def score_conversations(path: Path, show: bool) -> None:
+def score_conversations(path: Path, show: bool, encoder: bool) -> None:
     """A bullet matches one label of its kind, if it holds one of that label's keys.
 
     A borderline label counts neither for nor against, and nor does the bullet that matches it.
@@ -63,7 +63,7 @@ def score_conversations(path: Path, show: bool) -> None:
     for conversation in english:
         missed = sorted(conversation["labels"], key=is_borderline)  # a bullet takes a clear label first
         wanted.update(label["kind"] for label in missed if not is_borderline(label))
-        with vault_with(plain_transcript(conversation)) as (_, shown):
+        with vault_with(plain_transcript(conversation), encoder) as (_, shown):
             bullets = [(kind, bullet) for kind, section in SECTIONS.items() for bullet in shown[section]]
         for kind, bullet in bullets:
             text = bullet["text"].lower()
@@ -90,12 +90,12 @@ def score_conversations(path: Path, show: bool) -> None:
     print(f"  false rules per 100 prompts {100 * (made['rule'] - right['rule']) / max(prompts, 1):.1f}")
 
 
-def score_session(transcript: Path, labels: Path, show: bool) -> None:
+def score_session(transcript: Path, labels: Path, show: bool, encoder: bool) -> None:
     """Counts all that was found, ended or not. Borderline labels count neither for nor against."""
     records, prompts = read_lines(transcript), read_lines(labels)
     label_of = {records[label["line"] - 1]["message"]["content"][0]["text"].strip(): label for label in prompts}
     found = {kind: [] for kind in SECTIONS}
-    with vault_with(records) as (engine, _):
+    with vault_with(records, encoder) as (engine, _):
         (session,) = engine.memory.with_humans()
         said = {message.number: message.text.strip() for message in conversations.messages(engine.index, session.doc)}
         for finding in engine.memory.findings(session):
@@ -116,11 +116,12 @@ def main() -> None:
     parser.add_argument("conversations", type=Path, nargs="*")
     parser.add_argument("--session", type=Path, nargs=2, metavar=("TRANSCRIPT", "LABELS"))
     parser.add_argument("--show", action="store_true")
+    parser.add_argument("--no-encoder", dest="encoder", action="store_false", help="the word network alone")
     options = parser.parse_args()
     for path in options.conversations or ([] if options.session else sorted(HELD_OUT.glob("*.jsonl"))):
-        score_conversations(path, options.show)
+        score_conversations(path, options.show, options.encoder)
     if options.session:
-        score_session(*options.session, options.show)
+        score_session(*options.session, options.show, options.encoder)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from vaultd.daemon.operations import perform
 from vaultd.mailbox import client
 from vaultd.mailbox.client import daemon_pid
 from vaultd.mailbox.operations import check
+from vaultd.models.presets import EXTRACTOR_BASE
 from vaultd.models.store import obtain
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command line does, for searches in this process
@@ -99,8 +100,13 @@ class Site:
         self._state = None
         self._requests = count()
 
-    def init(self, embedder="none", *, workspace=True):
+    def init(self, embedder="none", *, workspace=True, encoder=False):
+        """Without `encoder`, conversations are read by their wording alone, whatever is in the cache."""
         self._state, _ = set_up(str(self.vault), [str(self.workspace)] * workspace, [str(self.sessions)], str(embedder))
+        if encoder:
+            model_file(EXTRACTOR_BASE)
+        elif "extractor" not in (self.state / "config.toml").read_text():
+            self.configure('extractor = "none"')
         return self
 
     @property

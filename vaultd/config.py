@@ -62,6 +62,7 @@ class Config(_Section, frozen=True):
     owners: tuple[str, ...] = ()
     embedder: str = AUTOMATIC
     reranker: str = "ms-marco-minilm"
+    extractor: Literal["auto", "none"] = "auto"
     ssot_folder: str = "SSoT"
     embed_digest: bool = True
     context: ContextSettings = ContextSettings()
@@ -86,7 +87,7 @@ def parse(text: str, source: Path) -> Config:
         settings = tomllib.loads(text)
         if isinstance(version := settings.get("format"), int) and version > FORMAT:
             raise NewerFormatError(f"{source} has format {version}, from a newer vaultd: upgrade to use it.")
-        for key in ("embedder", "reranker"):
+        for key in ("embedder", "reranker", "extractor"):
             if (name := str(settings.get(key, "")).lower()) in (AUTOMATIC, OFF):
                 settings[key] = name
         # TOML's own dates become text, so that a job's time needs no quotes.

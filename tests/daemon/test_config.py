@@ -78,7 +78,7 @@ def test_a_newer_config_is_refused_and_nothing_is_touched(site, complaint):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("ssot_folder = SSoT", "line 7"),
+        ("ssot_folder = SSoT", "line 9"),
         ("embeder = 'minilm'", "There is no setting `embeder`: did you mean `embedder`?"),
         ("embed_digest = 'no'", "`embed_digest`"),
         ("follow_links = ['relative']", "starts with / or ~"),

@@ -18,9 +18,9 @@ from daytime import in_the_afternoon
 from harness import eventually, is_running, paths
 
 SHORT_WAITS = """
-from vaultd.daemon import loop, models
+from vaultd.daemon import backoff, loop
 from vaultd.models import embedder
-loop.TICK_SECONDS = models._FIRST_RETRY_SECONDS = 0.2
+loop.TICK_SECONDS = backoff.FIRST_SECONDS = 0.2
 """
 
 

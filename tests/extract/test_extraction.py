@@ -196,6 +196,10 @@ def test_a_terse_correction_carries_the_concession():
         ("Always answer in German.", "From now on answer in bullet points.", False),
         ("Never push to main.", "Push to main just this once.", False),
         ("Never use emojis.", "Emojis are fine again.", True),
+        ("Never push to main.", "pushing to main is fine now", True),
+        ("Never delete the backups.", "backups are fine again", False),
+        ("Never touch the backup folder.", "The backup folder is fine now.", False),
+        ("Always run the tests.", "The tests are fine again.", False),
         ("Never delete the backups.", "Never delete the photos.", False),
     ],
 )

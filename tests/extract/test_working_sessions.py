@@ -37,7 +37,6 @@ def test_everyday_traffic_gives_nothing(previous, words, reply):
     ("words", "reply", "quoted"),
     [
         ("did not work", "The cache key leaves out the locale, so every page is English.", "locale"),
-        (r"@C:\Users\dev\projects\shop\terminals\output.txt same error", "The cache key omits the locale.", "locale"),
         ("a global cache seems risky with several tenants", "Good point. I've changed it to one per tenant.", "risky"),
         ("wont that cache serve stale prices?", "Good catch! Yes, prices would be stale for an hour.", "stale"),
         ("No, don't cache the checkout page.", "The checkout page is no longer cached.", "checkout"),

@@ -83,6 +83,7 @@ def _download(options: argparse.Namespace) -> None:
     from vaultd import config
     from vaultd.cli.ask import ask
     from vaultd.models import store
+    from vaultd.models.presets import EXTRACTOR_BASE
     from vaultd.models.writer import HOST_COMMANDS
 
     names = [options.name]
@@ -94,8 +95,10 @@ def _download(options: argparse.Namespace) -> None:
             for w in (settings.writer, settings.large_writer)
             if not (w.endpoint or w.command or w.model in HOST_COMMANDS)
         ]
-        names = [ask(state, {"op": "status"})["embedder"]["name"], settings.reranker, *writers]
-    for name in names:
+        embedder = ask(state, {"op": "status"})["embedder"]["name"]
+        extractor = config.OFF if settings.extractor == config.OFF else EXTRACTOR_BASE
+        names = [embedder, settings.reranker, extractor, *writers]
+    for name in dict.fromkeys(names):
         if name and name != config.OFF:
             print(f"{name}: {store.obtain(name, Path(places.model_cache())).path}")
 

@@ -12,6 +12,7 @@ from vaultd import config, db, places
 from vaultd.archive.store import Archive
 from vaultd.curation import facts, losses
 from vaultd.daemon import incidents
+from vaultd.daemon.extractor import ExtractorModel
 from vaultd.daemon.intake import Intake
 from vaultd.daemon.machine import Machine
 from vaultd.daemon.models import Models
@@ -56,6 +57,7 @@ class Engine:
         self.resolver = Resolver(self.index, self.roots, self.clean)
         self.machine = Machine(state)
         self.models = Models(self)
+        self.extractor = ExtractorModel(self)
         self.intake = Intake(self)
         self.scribe = Scribe(self)
         self.intake.on_note_changes.append(self._notice_losses)
@@ -65,11 +67,14 @@ class Engine:
                 Stage("Indexing", self.intake.step),
                 Stage("Writing up", self.scribe.step, rest=_SCRIBE_REST_SECONDS),
                 Stage("Embedding", self.models.step),
+                Stage("Getting the extractor's model", self.extractor.step),
                 Stage("The writer model", lambda: self.config.writer.enabled and self.writers.step()),
                 Stage("Jobs", lambda: self.jobs.step(), rest=_FLAG_REST_SECONDS),
             )
         }
-        self.indexing, self.writing_up, self.embedding, self.refining, self.running_jobs = self.stages.values()
+        self.indexing, self.writing_up, self.embedding, self.getting_extractor, self.refining, self.running_jobs = (
+            self.stages.values()
+        )
 
     def _open_index(self) -> Index:
         """An index that is damaged, outdated, or made from another archive is thrown away and built again."""
@@ -160,7 +165,7 @@ class Engine:
     def memory(self) -> "Memory":
         from vaultd.memory.memory import Memory
 
-        return Memory(self.index, self.archive.ledger, self.config, self.clean)
+        return Memory(self.index, self.archive.ledger, self.config, self.clean, self.extractor)
 
     @cached_property
     def writers(self) -> "Writers":
@@ -215,6 +220,7 @@ class Engine:
 
     def stop_models(self) -> None:
         self.models.stop()
+        self.extractor.close()
         if "writers" in vars(self):
             self.writers.close()
 

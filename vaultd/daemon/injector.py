@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from vaultd.daemon.engine import Engine
 
 RECALL_SECONDS = 0.8  # it takes far less, unless a model or the index is still loading
-_LOCK_SECONDS = 0.02
+_LOCK_SECONDS = 0.6  # whoever holds it may be reading those very words, and first has to load the encoder
 _JUST_SAID_SECONDS = 120
 _JUST_SAID_MESSAGES = 60
 _PRUNE_SECONDS = 86_400

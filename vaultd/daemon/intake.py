@@ -85,7 +85,7 @@ class Intake:
             self._compare_all = True  # the paths in hand are lost
             raise
         if worked or had_events:
-            for stage in (self._engine.writing_up, self._engine.embedding):
+            for stage in (self._engine.writing_up, self._engine.embedding, self._engine.getting_extractor):
                 stage.wake()
         if not self._has_fresh_work():
             self._fresh_done.set()

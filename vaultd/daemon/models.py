@@ -1,7 +1,6 @@
 """Which embedder and reranker a vault uses, getting them, and why they cannot be used when they cannot."""
 
 import threading
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from vaultd import places
 from vaultd.config import AUTOMATIC, OFF
+from vaultd.daemon import backoff
 from vaultd.index.vectors import VectorStore, vector_file
 from vaultd.log import logger
 from vaultd.models import store
@@ -23,8 +23,7 @@ if TYPE_CHECKING:
     from vaultd.index.backlog import Backlog
     from vaultd.search.semantic import Semantic
 
-_FIRST_RETRY_SECONDS = 5
-_LAST_RETRY_SECONDS = 1800
+_LOCAL_RETRY_SECONDS = 30
 _LANGUAGE_SAMPLE = 200
 _SUBJECT = "embedder"
 
@@ -35,8 +34,7 @@ class Models:
         self._cache = Path(places.model_cache())
         self._lock = threading.RLock()
         self._loaded: tuple[store.ModelFile, Semantic, Backlog] | None = None
-        self._failures = 0
-        self._retry_at = 0.0
+        self._backoff = backoff.Backoff()
         self._downloading = ""
         self._in_bulk = False
 
@@ -124,7 +122,7 @@ class Models:
             return int(matrix.waiting.sum())
 
     def retry_now(self) -> None:
-        self._retry_at = 0.0
+        self._backoff.retry_now()
 
     def finish(self) -> None:
         """Embed all that waits, for someone who is waiting for all of it."""
@@ -140,8 +138,8 @@ class Models:
         self._choose_by_language()
         if self.embedder_name == OFF or (self._is_complete() and not self.problem):
             return False
-        if (wait := self._retry_at - time.monotonic()) > 0:
-            return min(wait, _FIRST_RETRY_SECONDS)
+        if wait := self._backoff.wait:
+            return min(wait, backoff.FIRST_SECONDS)
         try:
             store.obtain(self.embedder_name, self._cache, self._show_download)
             model, semantic, backlog = self._load()
@@ -151,14 +149,12 @@ class Models:
         except ModelError as error:
             self._set_problem(str(error))
             # A file can be mended at any moment, and looking costs nothing. The hub is asked ever less often.
-            self._failures += 1
-            delay = _FIRST_RETRY_SECONDS * 2 ** min(self._failures - 1, 10)
             is_local = Path(self.embedder_name).is_absolute()
-            self._retry_at = time.monotonic() + min(delay, 30 if is_local else _LAST_RETRY_SECONDS)
-            return _FIRST_RETRY_SECONDS
+            self._backoff.fail(_LOCAL_RETRY_SECONDS if is_local else backoff.LAST_SECONDS)
+            return backoff.FIRST_SECONDS
         finally:
             self._downloading = ""
-        self._failures = 0
+        self._backoff.succeed()
         self._set_problem("")
         if not count:
             self._engine.index.set("embedded up to", f"{model.identity} {index_state}")

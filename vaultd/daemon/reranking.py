@@ -4,12 +4,18 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from pathlib import Path
 
 from vaultd.config import OFF
 from vaultd.models import store
 from vaultd.models.errors import ModelError
 from vaultd.models.reranker import Reranker
+
+
+def _warm(attempt: Future[Reranker]) -> None:
+    with suppress(ModelError):  # the search that wants it reports this
+        attempt.result().warm()
 
 
 class Reranking:
@@ -23,8 +29,8 @@ class Reranking:
         """Start the download, or the worker, and wait for the download for so long."""
         if self._name != OFF:
             attempt = self._begin()
-            if wait([attempt], seconds).done and not attempt.exception():
-                attempt.result().warm()
+            attempt.add_done_callback(_warm)
+            wait([attempt], seconds)
 
     def _begin(self) -> Future[Reranker]:
         with self._lock:
@@ -35,12 +41,9 @@ class Reranking:
 
     def _obtain(self, attempt: Future[Reranker]) -> None:
         try:
-            reranker = Reranker(store.obtain(self._name, self._cache))
-            reranker.warm()
+            attempt.set_result(Reranker(store.obtain(self._name, self._cache)))
         except Exception as error:
             attempt.set_exception(error)
-        else:
-            attempt.set_result(reranker)
 
     def score(self, question: str, passages: Sequence[str], seconds: float) -> list[float]:
         """A download counts against the deadline too, and goes on after it."""

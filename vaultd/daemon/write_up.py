@@ -92,6 +92,7 @@ class WriteUp:
         """Extract from what is new. Says whether there is more."""
         memory, deadline = self._memory, time.monotonic() + seconds
         memory.store.drop_removed()
+        memory.reader.reopen_rough()
         while unread := memory.reader.unread():
             for conversation in unread:
                 self._engine.questions.give_way()

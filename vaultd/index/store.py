@@ -21,7 +21,7 @@ from vaultd.notes.chunks import Chunk, ChunkKind
 
 FILE_NAME = "index.db"
 # Raise this with any change to the schema, parsing, chunking or redaction: the index is then built again.
-VERSION = 2
+VERSION = 3
 
 _SCHEMA = f"""
 CREATE TABLE meta(key TEXT PRIMARY KEY, value) WITHOUT ROWID;

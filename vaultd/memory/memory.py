@@ -18,7 +18,7 @@ from vaultd.memory.extract import Kind, title
 from vaultd.memory.failures import PATTERNS
 from vaultd.memory.standing import Standing, State, consolidate
 from vaultd.memory.store import Finding, MemoryStore
-from vaultd.memory.turns import TurnReader, TurnRecord, decode_record
+from vaultd.memory.turns import Model, TurnReader, TurnRecord, decode_record
 from vaultd.notes.chunks import CITATION_MARK
 from vaultd.notes.writing import file_name, inline, wikilink
 from vaultd.text import local_day, one_line, ordinal
@@ -47,14 +47,14 @@ class _WorkedOut:
 
 
 class Memory:
-    def __init__(self, index: Index, ledger: Ledger, config: Config, clean: Callable[[str], str]):
+    def __init__(self, index: Index, ledger: Ledger, config: Config, clean: Callable[[str], str], model: Model):
         self.index = index
         self.ledger = ledger
         self.config = config
         self.clean = clean
         self._general = {"", "/", os.path.expanduser("~"), str(config.vault), *map(str, config.agent_folders)}
         self.store = MemoryStore(index, self.is_general)
-        self.reader = TurnReader(self.store)
+        self.reader = TurnReader(self.store, model)
         self._worked_out = _WorkedOut(0)
         self._log_names: dict[int, str] = {}  # by document, whose ids are never used twice
         self._naming = threading.Lock()

@@ -19,7 +19,9 @@ from vaultd.transcripts.messages import Role
 
 _SCHEMA = """
 CREATE TABLE progress(
-    doc INTEGER PRIMARY KEY, done INTEGER, turn INTEGER, title TEXT, refined INTEGER DEFAULT 0, stale INTEGER);
+    doc INTEGER PRIMARY KEY, done INTEGER, turn INTEGER, title TEXT, refined INTEGER DEFAULT 0, stale INTEGER,
+    rough INTEGER);  -- the first turn that was read without the encoder
+CREATE INDEX rough_readings ON progress(doc) WHERE rough IS NOT NULL;
 CREATE INDEX stale_logs ON progress(doc) WHERE stale;
 CREATE TABLE turns(doc INTEGER, turn INTEGER, day TEXT, record BLOB, PRIMARY KEY(doc, turn)) WITHOUT ROWID;
 CREATE INDEX turns_by_day ON turns(day);

@@ -3,21 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Protocol
 
 import msgspec
 
 from vaultd.index import conversations
 from vaultd.index.conversations import SPOKEN, Conversation
 from vaultd.memory.calls import pair_calls
-from vaultd.memory.extract import Ending, Item, extract, is_english, title
+from vaultd.memory.extract import Ending, Findings, Item, extract, is_english, title
 from vaultd.memory.failures import find_failures
 from vaultd.memory.store import MemoryStore
+from vaultd.models.errors import ModelError
 from vaultd.text import local_day, one_line
 from vaultd.transcripts.messages import Message, Role, SessionKind
 
 LONGEST_TURN = 400  # messages; an agent that works alone for longer starts a new turn
 _BEFORE = 12
-_TURNS_IN_A_STEP = 40
+_TURNS_IN_A_STEP = 16
 _TITLE_SETTLES_AFTER = 60  # messages
 _EXCERPT = 240
 _SEARCHED = 100_000  # characters of a message
@@ -75,9 +78,33 @@ def _split(messages: Iterable[Message]) -> Iterator[list[Message]]:
         yield turn
 
 
+class Model(Protocol):
+    """The extractor's encoder, which may not have been downloaded yet."""
+
+    @property
+    def is_ready(self) -> bool: ...
+
+    def score(self, previous: str, said: tuple[str, ...], reply: str) -> list[dict[str, float]]: ...
+
+
 class TurnReader:
-    def __init__(self, store: MemoryStore):
+    def __init__(self, store: MemoryStore, model: Model):
         self._store = store
+        self._model = model
+
+    def reopen_rough(self) -> None:
+        """Once the encoder is ready, go back to the turns that were read without it."""
+        db = self._store.db
+        if db.value("SELECT 1 FROM progress WHERE rough IS NOT NULL LIMIT 1") and self._model.is_ready:
+            with db.transaction():
+                db.execute("UPDATE progress SET done = rough - 1, turn = rough, rough = NULL WHERE rough IS NOT NULL")
+
+    def _extract(self, turn: Sequence[Message], before: Sequence[Message]) -> tuple[Findings, bool]:
+        """Also says whether it had to do without the encoder."""
+        if self._model.is_ready:
+            with suppress(ModelError):  # the model has reported it
+                return extract(turn, before, self._model.score), False
+        return extract(turn, before), True
 
     def unread(self) -> list[Conversation]:
         """Newest first. Sessions with no human in them are archived and searched, but teach nothing."""
@@ -106,9 +133,12 @@ class TurnReader:
             store.index, doc, last=start - 1, roles=SPOKEN, newest_first=True, limit=_BEFORE
         )
         before = list(earlier)[::-1]
-        read = []
+        read, rough = [], None
         for turn in _split(conversations.messages(store.index, doc, start, conversation.last)):
-            read.append((turn, extract(turn, before)))
+            found, is_rough = self._extract(turn, before)
+            read.append((turn, found))
+            if is_rough and rough is None:
+                rough = turn[0].number
             before = [*before, *(message for message in turn if message.role in SPOKEN)][-_BEFORE:]
             if len(read) == _TURNS_IN_A_STEP:
                 break
@@ -122,9 +152,10 @@ class TurnReader:
         last_turn = read[-1][0]
         with store.db.transaction():
             store.db.execute(
-                """INSERT INTO progress(doc, done, turn, title, stale) VALUES(?1, ?2, ?3, ?4, 1)
-                   ON CONFLICT DO UPDATE SET done = ?2, turn = ?3, title = ?4, stale = 1""",
-                *(doc, last_turn[-1].number, last_turn[0].number, known_title),
+                """INSERT INTO progress(doc, done, turn, title, stale, rough) VALUES(?1, ?2, ?3, ?4, 1, ?5)
+                   ON CONFLICT DO UPDATE
+                   SET done = ?2, turn = ?3, title = ?4, stale = 1, rough = coalesce(rough, ?5)""",
+                *(doc, last_turn[-1].number, last_turn[0].number, known_title, rough),
             )
             news = [self._keep(conversation, turn, [*found.items, *found.endings], done) for turn, found in read]
             if known_title != old_title:

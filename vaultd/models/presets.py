@@ -7,6 +7,7 @@ from typing import Literal
 DEFAULT_EMBEDDER = "e5-small-v2"
 MULTILINGUAL_EMBEDDER = "multilingual"
 DEFAULT_RERANKER = "ms-marco-minilm"
+EXTRACTOR_BASE = "e5-small-v2"  # the extractor's adapter fits no other model, whatever the default embedder becomes
 DEFAULT_WRITER = "qwen3-1.7b"
 
 

@@ -21,6 +21,7 @@ def sync(engine: Engine, no_models: bool) -> Answer:
         raise VaultdError(problem)
     engine.scribe.attempt("Updating Review.md", partial(engine.review, hurry=True))
     if not no_models:
+        engine.extractor.obtain_now()
         engine.scribe.finish()
         if engine.config.writer.enabled:
             engine.writers.finish()

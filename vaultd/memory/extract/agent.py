@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from vaultd.memory.extract import prose
 from vaultd.memory.extract.bullets import bullet
-from vaultd.memory.extract.classifier import classify
+from vaultd.memory.extract.classifier import classify, probability
 from vaultd.memory.extract.cues import cues, cues_of
 from vaultd.memory.extract.features import agent_features
 from vaultd.memory.extract.items import Ending, Findings, Item, Kind
@@ -52,7 +52,7 @@ def left_open(text: str, request: Sequence[str], closing: bool) -> list[str]:
             not found & {"asks", "working", "nothing-left", "not-needed"}
             and not sentence.endswith(":")
             and not label(sentence)[0]
-            and classify("agent", agent_features(sentences, n, request, closing))["open"]
+            and probability(classify("agent", agent_features(sentences, n, request, closing))["open"])
             >= (least if found & _UNDONE and len(sentence) < _LONG_SENTENCE else max(least, _LIKELY_OPEN_UNCUED))
         ):
             if runs and runs[-1][-1] == n - 1:

@@ -1,6 +1,7 @@
 """Small networks, of one hidden layer, that score sentences. bench/train_extractor.py writes their weights."""
 
 import itertools
+import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -37,8 +38,12 @@ def _network(speaker: str) -> _Network:
         return _Network(stored["labels"].tolist(), rows, stored["hidden"], stored["output"], stored["bias"])
 
 
+def probability(logit: float) -> float:
+    return 0.5 + math.tanh(logit / 2) / 2
+
+
 def classify(speaker: str, features: Features) -> dict[str, float]:
-    """The probability of each label for a sentence of the "human" or of the "agent"."""
+    """The logit of each label for a sentence of the "human" or of the "agent"."""
     import numpy as np
 
     network = _network(speaker)
@@ -47,4 +52,4 @@ def classify(speaker: str, features: Features) -> dict[str, float]:
     known = np.argsort(rows)[np.count_nonzero(rows < 0) :]
     active = np.fromiter(features.values(), float)[known] @ network.hidden[rows[known]] / STEPS
     totals = np.maximum(active, 0) @ network.output + network.bias
-    return dict(zip(network.labels, (0.5 + np.tanh(totals / 2) / 2).tolist(), strict=True))
+    return dict(zip(network.labels, totals.tolist(), strict=True))

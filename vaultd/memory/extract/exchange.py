@@ -53,6 +53,10 @@ class Exchange:
             reply=prose.agent_sentences(reply)[:4],
         )
 
+    def as_text(self) -> tuple[str, tuple[str, ...], str]:
+        """What the encoder is given."""
+        return " ".join(self.previous), tuple(self.said), " ".join(self.reply)
+
 
 def is_next_step(offer: str) -> bool:
     """Whether the agent offers to do a chore, as it does after every task, and proposes no way of doing things."""

@@ -3,20 +3,21 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import pairwise
 
 from vaultd.memory.extract import advice, corrections, decisions, proposals, rules, wording
 from vaultd.memory.extract.bullets import Context, bullet
 from vaultd.memory.extract.cues import cues, cues_of, opening
 from vaultd.memory.extract.items import Ending, Item, Kind
 from vaultd.memory.extract.markers import marked_kind
-from vaultd.memory.extract.reading import CERTAIN, LIKELY, POSSIBLE, Reading
+from vaultd.memory.extract.matching import says_it_is_fine
+from vaultd.memory.extract.reading import CERTAIN, DOCUMENT, LIKELY, POSSIBLE, Reading
 from vaultd.memory.extract.words import GO_AHEAD, tokens, topic_words
-
-_DOCUMENT = 12  # sentences; a longer message is a brief or an unmarked paste, whose rules are for the task at hand
 
 _PUTTING_OFF = frozenset({"owes", "later", "defer", "pending", "intends", "blocked", "chases"})
 _UNLIKELY, _BEYOND_DOUBT = 0.2, 0.85
 _MUSING = frozenset({"hypothetical", "hope"})
+_TURNS_TO_ANOTHER = re.compile(r"(?:oh,? )?(?:and|also|plus)\b", re.IGNORECASE)
 # A pronoun straight after the verb, or a mere "all of them", has its meaning from the sentence before.
 _STANDS_IN = re.compile(
     r"(?:(?:and|so|just|please|always|never|don['’]?t|do not|ever) )*\w+ "
@@ -52,6 +53,11 @@ class Said:
             (Kind.RULE, bullet(sentence))
             for sentence, own in zip(self.reading.said, self.reading.cues, strict=True)
             if "desist" in own and not own & {"once", "temporary", "asks", "lift", "condition"}
+        ]
+        ended += [
+            (Kind.RULE, bullet(sentence))
+            for n, sentence in enumerate(self.reading.said)
+            if says_it_is_fine(sentence) and n not in self._lifting and n not in self.reading.pasted
         ]
         ended += [(Kind.RULE, text) for text in self._go_ahead()]
         ended += [(Kind.CORRECTION, correction.text) for correction in self._corrections()]
@@ -133,7 +139,7 @@ class Said:
                 rules.is_sure(part, chance, reading.is_taken_on) for part in [text, *(reading.said[n] for n in run)]
             )
             scope = rules.scope(text)
-            in_document = len(reading.said) > _DOCUMENT and "lasting" not in cues(text)
+            in_document = len(reading.said) > DOCUMENT and "lasting" not in cues(text)
             is_for_the_task = scope != "session" and (in_document or self._specifies(run))
             if is_for_the_task or advice.may_be_advice(reading, run, self._taken):
                 sure = False
@@ -180,8 +186,14 @@ class Said:
         reading, chosen = self.reading, self._deciding
         if reading.marked(Kind.DECISION):
             return [wording.item(reading, Kind.DECISION, reading.said[n]) for n in chosen]
-        item = chosen and wording.decision(reading, reading.join(chosen), reading.quote(chosen, self._taken))
-        return [item] if item else []
+        # "… And stay on plain CSS" is another decision, which can be reversed on its own.
+        others = [
+            n for n in chosen[1:] if _TURNS_TO_ANOTHER.match(reading.said[n]) and not _leans_back(reading.said[n])
+        ]
+        starts = [*chosen[:1], *others]
+        runs = [[n for n in chosen if start <= n < end] for start, end in pairwise([*starts, len(reading.said)])]
+        items = (wording.decision(reading, reading.join(run), reading.quote(run, self._taken)) for run in runs)
+        return list(filter(None, items))
 
     def _open_items(self) -> list[Item]:
         reading, chosen = self.reading, self._deferring

@@ -24,6 +24,8 @@ _AFTERTHOUGHTS = topic_words("wait mistake bad oops meant checked")
 _ORDINALS = topic_words("first second third fourth fifth two three four five")
 _OPPOSITES = (("before", "after"), ("above", "below"), ("over", "under"), ("with", "without"), ("on", "off"))
 _LIFTING = topic_words("forget ignore scrap drop cancel lift applies apply ban allowed feel free back take mind")
+_IS_FINE = re.compile(r"\b(?:is|are) (?:fine|ok|okay|alright)\b", re.IGNORECASE)
+_MERE_USE = topic_words("use add put include write")
 _WAITING = topic_words("hold wait give word confirm approve touch change act action start hear") | {GO_AHEAD}
 
 
@@ -60,6 +62,8 @@ def _lifts(words: str, rule: Item, same_session: bool) -> bool:
         return ruled <= _WAITING or said <= _WAITING or bool(said & ruled - {GO_AHEAD})
     if "lift" in found:
         said -= _LIFTING
+        if says_it_is_fine(words):  # "The backups are fine again" is news, and no leave to delete them
+            return _negated(rule.text) and ruled - _MERE_USE <= said
         shared = len(said & ruled)
         least = min(len(said), len(ruled))
         # Leave to do something once, as in "you can delete it now", does not lift a lasting rule.
@@ -72,6 +76,16 @@ def _lifts(words: str, rule: Item, same_session: bool) -> bool:
     if "desist" in found and not _negated(rule.text):
         return len(said & ruled) >= max(2, 0.75 * len(ruled))
     return _restated_otherwise(parts(words)[0], parts(rule.text)[0]) or _resets(words, rule.text)
+
+
+def says_it_is_fine(words: str) -> bool:
+    """Whether the words call something fine again, which lifts a ban on that very thing."""
+    found = cues(words)
+    return (
+        {"lift", "for-good"} <= found
+        and bool(_IS_FINE.search(words))
+        and not found & {"lift-rule", "asks", "hypothetical", "once"}
+    )
 
 
 def _resets(words: str, rule: str) -> bool:

@@ -1,8 +1,9 @@
 """Works out which of the agent's proposals a short answer accepts."""
 
 import re
+from collections.abc import Sequence
 
-from vaultd.memory.extract.cues import cues
+from vaultd.memory.extract.cues import cues, cues_of
 from vaultd.memory.extract.exchange import Exchange, is_next_step
 from vaultd.memory.extract.words import GO_AHEAD, topic_words
 
@@ -18,6 +19,8 @@ _FLOATS = re.compile(
     r"\b(?:could|would|should|can|one (?:way|option)|if (?:we|you|i))\b|['’]d\b|\w \w+ \w+\?$", re.IGNORECASE
 )
 _MERE_OPENING = re.compile(r"(?:ok|okay|k|right|alright)\b\W*(.*)", re.IGNORECASE)
+_CLAUSE_BREAK = re.compile(r"[,.!;] ")
+_SHORT_MESSAGE = 2  # sentences
 _FILLER = topic_words("sounds makes sense works agreed deal approved idea plan perfect cool thanks looks") | {GO_AHEAD}
 
 
@@ -68,7 +71,29 @@ def accepted(exchange: Exchange) -> str:
     return "" if floated is None else _with_its_subject(previous, floated)
 
 
-def _with_its_subject(sentences: list[str], n: int) -> str:
+def recommended(sentences: Sequence[str]) -> str:
+    """What the agent last advised in so many words."""
+    advice = [n for n, sentence in enumerate(sentences) if "recommend" in cues(sentence) and topic_words(sentence)]
+    return _with_its_subject(sentences, advice[-1]) if advice else ""
+
+
+def last_statement(exchange: Exchange) -> str:
+    """The point of a short message of the agent's, which a "sold" can accept though it was not worded as advice."""
+    previous = exchange.previous
+    states = 0 < len(previous) <= _SHORT_MESSAGE and "working" not in cues_of(previous)
+    return previous[-1] if states and len(topic_words(previous[-1])) > 2 else ""
+
+
+def agrees(answer: str) -> bool:
+    """Whether a longer answer opens or closes with a yes, and takes none of it back."""
+    clauses = _CLAUSE_BREAK.split(answer.rstrip(".! "))
+    says_yes = any(
+        is_bare_assent(clause) and not _MERE_OPENING.fullmatch(clause) for clause in clauses[:1] + clauses[-1:]
+    )
+    return says_yes and not cues(answer) & {"contrast", "reversal", "no"}
+
+
+def _with_its_subject(sentences: Sequence[str], n: int) -> str:
     """A mere "shall I add one?" means nothing without the sentence before it."""
     topics = len(topic_words(sentences[n]))
     leans = topics < 3 or (topics < 6 and cues(sentences[n]) & {"refers", "pronoun"})

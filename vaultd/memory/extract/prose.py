@@ -15,6 +15,7 @@ _MACHINE_LINE = re.compile(
         |at\ \S+\ ?\(|at\ \S+:\d|[│├└]
         |\[?\d{4}-\d\d-\d\d[T\ ]\d|\[?\d\d?:\d\d(?::\d\d|\]|\ ?[AP]M\])|\[\w+\](?!\()\ |npm\ (?:ERR|WARN)
         |\d+:\d+\ +(?:error|warning)\ |\S+:\d+:\d+:?\ (?:-\ )?(?:error|warning)
+        |(?:/|[A-Z]:\\)\S+(?::\d+(?::\d+:?|:)\ |$)|\S+\.\w+:\d+:?\ (?:Uncaught|\w*(?:Error|Warning))\b|PS\ [A-Z]:\\
         |(?:ERROR|WARN|WARNING|INFO|DEBUG|FATAL|FAILED|FAIL)\b
         |(?:\w*(?:Error|Exception|Warning)|error|warning|fatal|hint|note):
         |(?:export\ )?(?:const|let|var)\ \w+\ =|[)`]+;?$

@@ -6,7 +6,7 @@ from vaultd.memory.extract.cues import cues, is_verb, opening
 from vaultd.memory.extract.words import tokens
 
 # A doubtful rule binds nothing, so little is asked of it: least of all where its words sweep widely.
-_POSSIBLE, _PLAUSIBLE = 0.17, 0.3
+_POSSIBLE, _PLAUSIBLE = 0.35, 0.4
 _LIKELY = 0.4
 _SHOWN = 0.55  # what is asked of a sentence in which no word lays anything down
 _CERTAIN = 0.7

@@ -12,6 +12,7 @@ from vaultd.memory.extract.human import Said
 from vaultd.memory.extract.items import Ending, Findings, Item, Kind
 from vaultd.memory.extract.matching import same
 from vaultd.memory.extract.reading import Reading
+from vaultd.memory.extract.scores import Encoder
 from vaultd.memory.extract.words import is_english, topic_words
 from vaultd.transcripts.messages import Message, Role
 
@@ -20,13 +21,13 @@ _MERE_ANSWER = 4  # topic words; an open item with more has a subject of its own
 _TIMES = topic_words("today tomorrow tonight morning day week month year next later")
 
 
-def extract(turn: Sequence[Message], before: Sequence[Message]) -> Findings:
+def extract(turn: Sequence[Message], before: Sequence[Message], encoder: Encoder | None = None) -> Findings:
     """What one turn adds to memory and what it may end.
 
     `turn` is one message of the human's, or none, and all that follows up to the next; it may be unfinished.
     `before` is the last few messages that people and the agent wrote before it.
     """
-    said = _said(turn, before)
+    said = _said(turn, before, encoder)
     items = [item for item in said.items() if not _restates(item, before)] if said else []
     endings = said.endings() if said else []
     agent = agent_findings(turn, said.reading.said if said else [], about_a_paste=_discusses_a_paste(said, turn))
@@ -45,11 +46,11 @@ def _spoken(messages: Sequence[Message]) -> list[Message]:
     return [message for message in messages if message.role is Role.ASSISTANT and message.text and not message.error]
 
 
-def _said(turn: Sequence[Message], before: Sequence[Message]) -> Said | None:
+def _said(turn: Sequence[Message], before: Sequence[Message], encoder: Encoder | None) -> Said | None:
     message = next((message for message in turn if message.role is Role.USER), None)
     if not message:
         return None
-    reading = Reading(_spoken(before), message, _spoken(turn))
+    reading = Reading(_spoken(before), message, _spoken(turn), encoder)
     words = " ".join(reading.said)
     english = is_english(words) and (len(words) > _SHOWS_LANGUAGE or is_english(" ".join(reading.exchange.reply)))
     return Said(reading) if english else None
@@ -108,7 +109,7 @@ def _replaced(decision: Item, said: Said, before: Sequence[Message]) -> str:
     takes_back = "takes-back" in cues_of(exchange.said)
     chosen = _choice(decision, exchange)
     for distance, (start, end) in enumerate(itertools.islice(_turn_spans(before), None if said.reverses else 2)):
-        earlier = _said(before[start:end], before[:start])
+        earlier = _said(before[start:end], before[:start], said.reading.encoder)
         if not (earlier and earlier.decisions):
             continue
         old, offer = earlier.decisions[0], earlier.reading.exchange

@@ -8,16 +8,13 @@ from vaultd.memory.extract import proposals, prose
 from vaultd.memory.extract.bullets import Context, bullet
 from vaultd.memory.extract.cues import cues, cues_of
 from vaultd.memory.extract.items import Item, Kind
-from vaultd.memory.extract.reading import Reading
+from vaultd.memory.extract.reading import LIKELY, Reading
 from vaultd.memory.extract.words import topic_words
 
 _CLEAR_ALONE = 8  # topic words that a quotation needs to do without context
 _ROOM_FOR_TWO = 130  # characters; two sentences of context this short are quoted together
-DISMAY = topic_words("dear god whoa wait ugh hey yikes goodness heavens wrong incorrect correct horrible terrible work")
-SUGGESTION = re.compile(
-    r"\b(?:(?:how|what) about|(?:can|could)(?:n?['’]?t)? we (?:also|maybe|make)|(?:maybe|perhaps) we|we (?:could|might)"
-    r"|would(?:n['’]?t)? it (?:be (?:better|nicer|simpler|cleaner|easier)|make sense)|just (?:a thought|an idea))\b",
-    re.IGNORECASE,
+_DISMAY = topic_words(
+    "dear god whoa wait ugh hey yikes goodness heavens wrong incorrect correct horrible terrible work"
 )
 _POINTS_BACK = re.compile(
     r"^same\b|\b(?:th(?:ose|ese)|(?:is|was)(?:n['’]?t)? that|th(?:at|is)(?=\W*$)|th(?:at|is) (?:does|is)n?)\b",
@@ -61,7 +58,7 @@ def correction(reading: Reading, quote: str) -> Item | None:
     quote = _from_its_point(quote)
     if "failed" in cues_of(prose.split(quote)):  # that a fix failed is worth keeping for the reason
         reason = _diagnosis(reading)
-        if reason or len(topic_words(quote) - DISMAY) < 4:
+        if reason or len(topic_words(quote) - _DISMAY) < 4:
             return item(reading, Kind.CORRECTION, quote, reason) if reason else None
     if is_clear(quote):
         return item(reading, Kind.CORRECTION, quote)
@@ -70,11 +67,11 @@ def correction(reading: Reading, quote: str) -> Item | None:
         return None  # a pointed question that nobody answers tells a later reader nothing
     # A bare "that's wrong", or an interruption, can only be about what the agent last said.
     interrupts = "working" in cues_of(reading.exchange.previous[-1:])
-    if not gloss and (interrupts or not topic_words(quote) - DISMAY):
+    if not gloss and (interrupts or not topic_words(quote) - _DISMAY):
         gloss = answered(reading, quote, or_last=True)
     if _asks_about_the_unnamed(quote) and not (gloss and gloss.relation is Context.AGENT):
         return None
-    return item(reading, Kind.CORRECTION, quote, gloss) if gloss or topic_words(quote) - DISMAY else None
+    return item(reading, Kind.CORRECTION, quote, gloss) if gloss or topic_words(quote) - _DISMAY else None
 
 
 def _asks_about_the_unnamed(quote: str) -> bool:
@@ -94,11 +91,9 @@ def _from_its_point(quote: str) -> str:
 def decision(reading: Reading, point: str, quote: str) -> Item | None:
     """`point` is the sentences that decide, and `quote` those with their reasons."""
     exchange = reading.exchange
-    assents = proposals.is_assent(point) or proposals.is_assent(quote)
-    proposal = proposals.picked(exchange, point) or (proposals.accepted(exchange) if assents else "")
-    if proposal:
-        return item(reading, Kind.DECISION, quote, _accepting(reading, proposal))
-    if proposals.is_bare_assent(quote):
+    if proposal := _proposal(reading, point, quote):
+        return item(reading, Kind.DECISION, quote, proposal)
+    if proposals.is_bare_assent(quote) or (len(quote.split()) == 1 and not _answers_a_choice(reading, quote)):
         return None
     if is_clear(point):
         return item(reading, Kind.DECISION, quote)
@@ -111,6 +106,32 @@ def decision(reading: Reading, point: str, quote: str) -> Item | None:
         or answered(reading, quote, or_last=_leans(quote) and not proposals.is_assent(point))
     )
     return item(reading, Kind.DECISION, quote, gloss) if gloss or len(topic_words(point)) > 1 else None
+
+
+def _answers_a_choice(reading: Reading, word: str) -> bool:
+    """A lone word that does not is a go-ahead, or what was left of a paste."""
+    exchange = reading.exchange
+    is_asked_for = exchange.options or cues_of(exchange.previous[-2:]) & {"asks", "options"}
+    return bool(
+        is_asked_for
+        and topic_words(word) & topic_words(" ".join([*exchange.options, *exchange.previous, *exchange.reply]))
+    )
+
+
+def _proposal(reading: Reading, point: str, quote: str) -> Gloss | None:
+    """What a decision says yes to. People often ask a question about a proposal before they accept it."""
+    exchange = reading.exchange
+    if option := proposals.picked(exchange, point):
+        return _accepting(reading, option)
+    if not (proposals.is_assent(point) or proposals.is_assent(quote)):
+        return _accepting(reading, proposals.recommended(exchange.previous[-4:])) if proposals.agrees(quote) else None
+    proposal = proposals.accepted(exchange)
+    if reading.chance("decision") < LIKELY or cues_of(exchange.previous) & {"asks", "offer", "recommend", "options"}:
+        return _accepting(reading, proposal)
+    for earlier in reading.earlier[-2:-1]:
+        if advice := proposals.recommended(prose.agent_sentences(earlier.text)[-3:]):
+            return Gloss(Context.ACCEPTING, advice, (earlier.number,))
+    return _accepting(reading, proposal or proposals.last_statement(exchange))
 
 
 def open_item(reading: Reading, quote: str) -> Item | None:

@@ -167,6 +167,13 @@ class Encoder:
         self.is_causal = bool(self._memory)
         self.width = 1 if self.pooling == "rank" else api.llama_model_n_embd_out(model.handle)
 
+    def adapt(self, path: str) -> None:
+        """Adds a low-rank adapter's changes to the model's weights, in this context alone."""
+        adapter = self._api.llama_adapter_lora_init(self._model.handle, os.fsencode(path))
+        adapters = (self._api.llama_adapter_lora_p_ctypes * 1)(adapter)
+        if not adapter or self._api.llama_set_adapters_lora(self._context, adapters, 1, (ctypes.c_float * 1)(1)):
+            raise ModelError(f"The adapter {path} is damaged, or does not fit the model {self._model.path}.")
+
     def use_threads(self, count: int) -> None:
         self._api.llama_set_n_threads(self._context, count, count)
 

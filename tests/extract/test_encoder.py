@@ -1,0 +1,92 @@
+"""The extractor's encoder arriving late, failing, and staying apart from the embedder."""
+
+import json
+import random
+import shutil
+
+import hostfiles
+import pytest
+from extract.dialogue import scorer
+from harness import PROJECT, Site, eventually, model_file, snapshot
+
+from vaultd.models.presets import EXTRACTOR_BASE
+from vaultd.models.workers.framing import lay_out
+
+SECTIONS = ("decisions", "corrections", "rules", "open")
+
+
+def write_chats(site):
+    lines = (PROJECT / "bench/extraction-sets/development.jsonl").read_text().splitlines()
+    for number, line in enumerate(lines[:10]):
+        chat = hostfiles.OpenClaw(site.sessions, f"s{number}", start=hostfiles.START + 3600 * number)
+        for message in json.loads(line)["messages"]:
+            if message["role"] != "tool":
+                getattr(chat, message["role"])(message["text"])
+    return site
+
+
+def bullets(site):
+    with site.engine() as engine:
+        assert not engine.ask("sync")["warnings"]
+        shown = [engine.ask("sessions show", id=each["id"]) for each in engine.ask("sessions list")["sessions"]]
+    return sorted((name, item["ref"], item["text"]) for each in shown for name in SECTIONS for item in each[name])
+
+
+@pytest.fixture
+def own_cache(site, monkeypatch):
+    """Where the encoder's model belongs, in a cache that is empty."""
+    cache = site.folder / "cache"
+    cache.mkdir()
+    site.environment["VAULTD_CACHE"] = str(cache)
+    monkeypatch.setenv("VAULTD_CACHE", str(cache))
+    return cache / model_file(EXTRACTOR_BASE).name
+
+
+def test_what_was_read_before_the_model_came_is_read_again_and_no_embedder_changes_it(site, own_cache, minilm):
+    by_wording = bullets(write_chats(site).init(encoder=True))
+    shutil.copy(model_file(EXTRACTOR_BASE), own_cache)
+    read_again = bullets(site)
+    assert by_wording and read_again != by_wording
+    written = snapshot(site.vault), snapshot(site.workspace)
+    site.sync()
+    assert (snapshot(site.vault), snapshot(site.workspace)) == written
+    with Site(site.folder / "other").entered() as other:
+        assert bullets(write_chats(other).init(minilm, encoder=True)) == read_again
+
+
+def test_a_damaged_model_is_named_and_holds_up_no_rule(site, own_cache):
+    own_cache.write_bytes(model_file(EXTRACTOR_BASE).read_bytes()[:2_000_000])
+    site.init(encoder=True).tamper("from vaultd.daemon import backoff\nbackoff.FIRST_SECONDS = 0.2").start()
+    hostfiles.OpenClaw(site.sessions).user("From now on ask before deleting anything.").assistant("Understood.")
+    eventually(lambda: "ask before deleting" in site.headers and "by their wording alone" in site.problems)
+    assert own_cache.name in site.problems
+    shutil.copy(model_file(EXTRACTOR_BASE), own_cache.with_suffix(".new")).replace(own_cache)
+    eventually(lambda: not site.problems)
+    assert "ask before deleting" in site.headers
+
+
+def test_a_model_that_cannot_be_downloaded_is_named_and_holds_up_no_rule(site, own_cache, minilm):
+    hostfiles.OpenClaw(site.sessions).user("Never water after 18:00.").assistant("Understood.")
+    (warning,) = site.init(minilm, encoder=True).json("sync")["warnings"]
+    assert "by their wording alone" in warning and EXTRACTOR_BASE in warning
+    assert "Never water after 18:00." in site.headers
+
+
+def test_the_same_words_score_by_what_they_answer():
+    said = ("it's on the 14th",)
+    (corrects,) = scorer().score("I've booked the table for the 12th.", said, "Sorry, I've moved it to the 14th.")
+    (informs,) = scorer().score("When is the dinner?", said, "Thanks. How many are coming?")
+    assert corrects["correction"] > 0 > informs["correction"]
+
+
+def test_any_exchange_fits_the_model_and_keeps_every_sentence():
+    chance = random.Random(7)
+
+    def text():
+        return "x" * chance.choice([0, 1, 30, 5000])
+
+    for _ in range(200):
+        said = [text() for _ in range(chance.randint(1, 32))]
+        tokens, spans = lay_out(lambda words: list(words.encode()), (1, 2), text(), said, text())
+        assert len(tokens) <= 512 and len(spans) == len(said)
+        assert all(0 < start < end < len(tokens) for start, end in spans)
