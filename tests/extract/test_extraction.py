@@ -491,6 +491,7 @@ def test_a_sub_agent_is_named_after_its_task():
         ("the backups never finish on the laptop, can you look", False),
         ("every time i open the app the screen is blank", False),
         ("Never had any trouble with it before", False),
+        ("If you need to update the notes based on my questions, do so now.", False),
         ("In future releases we might drop the old format.", False),
         ("going forward prices will rise 3% a year, model that", False),
         ("From now on, update the footer when the hours change.", True),

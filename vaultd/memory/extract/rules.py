@@ -43,6 +43,7 @@ _CIRCUMSTANCE = re.compile(r"(?:if|when|whenever|every|each|any|before|after|for
 _DIRECTING = frozenset({"order", "instructs", "request", "approval", "prefer", "we-do", "should", "hold"})
 _SETTING = re.compile(r"^(?:for|in|on|during) (?:this|the rest of this) \w+,? ", re.IGNORECASE)
 _EMPHATIC = re.compile(r"important\W+(?:do not|don['’]?t|never|always) |when i (?:say|type) [\"“'`]", re.IGNORECASE)
+_AT_ONCE = re.compile(r"\bnow(?:,? please)?\W*$", re.IGNORECASE)
 _UNAPPROVED = re.compile(
     r" without (?:asking|checking with me"
     r"|my (?:ok|okay|approval|permission|consent|sign off|say so))"
@@ -97,6 +98,8 @@ def is_sure(rule: str, probability: float, taken_on: bool) -> bool:
         return False  # essays and manuals also say what always or never happens
     if found & {"lasting", "always", "hold"} or {"this-session", "forbid"} <= found:
         return probability >= (_LIKELY if taken_on else _CERTAIN)
+    if _AT_ONCE.search(rule) and "temporary" not in found:
+        return False  # "if you need to save anything, do so now"
     directs = found & {*_DIRECTING, "you", "forbid"}  # "she reads it every morning" does not
     return probability >= _CERTAIN and bool(directs and found & {"whenever", "temporary", "everywhere"})
 
