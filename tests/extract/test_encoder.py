@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import time
 
 import hostfiles
 import pytest
@@ -90,3 +91,17 @@ def test_any_exchange_fits_the_model_and_keeps_every_sentence():
         tokens, spans = lay_out(lambda words: list(words.encode()), (1, 2), text(), said, text())
         assert len(tokens) <= 512 and len(spans) == len(said)
         assert all(0 < start < end < len(tokens) for start, end in spans)
+
+
+def test_a_rule_opens_the_next_session_while_the_encoder_is_still_reading_it(site):
+    reading = site.folder / "reading"
+    slowed = (
+        "import pathlib, time\nfrom vaultd.daemon import extractor, injector\n"
+        "injector._ENCODER_SECONDS, score = 60, extractor.ExtractorModel.score\n"
+        f"def slowly(*given): pathlib.Path({str(reading)!r}).touch(); time.sleep(0.5); return score(*given)\n"
+        "extractor.ExtractorModel.score = slowly"
+    )
+    site.init(encoder=True).tamper(slowed).start()
+    hostfiles.OpenClaw(site.sessions, start=time.time()).user("Never water after 18:00.")
+    eventually(reading.exists)
+    assert "Never water after 18:00." in str(site.ask("context", session="next", event="start"))

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from vaultd.daemon.engine import Engine
 
 RECALL_SECONDS = 0.8  # it takes far less, unless a model or the index is still loading
-_LOCK_SECONDS = 0.6  # whoever holds it may be reading those very words, and first has to load the encoder
+_LOCK_SECONDS = 0.02
+_ENCODER_SECONDS = 0.6  # enough to load it and read a turn or two
 _JUST_SAID_SECONDS = 120
 _JUST_SAID_MESSAGES = 60
 _PRUNE_SECONDS = 86_400
@@ -70,7 +71,7 @@ class Injector:
         if not self._worker:
             if engine.is_writer and not engine.is_paused:
                 write_up = engine.scribe.write_up
-                if not write_up.read(self.reading_seconds) and not engine.intake.is_behind_archive:
+                if not write_up.read(self.reading_seconds, roughly=True) and not engine.intake.is_behind_archive:
                     with suppress(VaultdError):  # status tells what is wrong with the page
                         write_up.rules.update(may_write=False, hurry=True)
             return
@@ -78,12 +79,17 @@ class Injector:
             return
         reader = engine.memory.reader
         just_said = [conversation for conversation in reader.unread()[:3] if self._is_quick_news(conversation, turn)]
-        if just_said and engine.writing_up.lock.acquire(timeout=_LOCK_SECONDS):
-            try:
-                for conversation in just_said:
-                    reader.read(conversation)
-            finally:
-                engine.writing_up.lock.release()
+        if not just_said:
+            return
+        if not engine.writing_up.lock.acquire(timeout=_LOCK_SECONDS):
+            reader.await_reading({conversation.doc for conversation in just_said}, _ENCODER_SECONDS)
+            return
+        try:
+            for conversation in just_said:
+                reader.read(conversation, roughly=True)
+        finally:
+            engine.writing_up.lock.release()
+        engine.writing_up.wake()
 
     def _is_quick_news(self, conversation: Conversation, turn: Turn) -> bool:
         """A session knows what was just said in it, until it compacts."""

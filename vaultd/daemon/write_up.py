@@ -88,15 +88,16 @@ class WriteUp:
             self._db.execute_many("UPDATE progress SET stale = 1 WHERE doc = ?", docs)
             self._db.execute_many("INSERT OR IGNORE INTO stale_days VALUES(?)", days)
 
-    def read(self, seconds: float = float("inf")) -> bool:
-        """Extract from what is new. Says whether there is more."""
+    def read(self, seconds: float = float("inf"), *, roughly: bool = False) -> bool:
+        """Extract from what is new, `roughly` without the encoder. Says whether there is more."""
         memory, deadline = self._memory, time.monotonic() + seconds
         memory.store.drop_removed()
-        memory.reader.reopen_rough()
+        if not roughly:
+            memory.reader.reopen_rough()
         while unread := memory.reader.unread():
             for conversation in unread:
                 self._engine.questions.give_way()
-                if not memory.reader.read(conversation):
+                if not memory.reader.read(conversation, roughly=roughly):
                     written.replay(memory.store, memory.ledger, conversation)
                 if time.monotonic() > deadline:
                     return True

@@ -1,8 +1,9 @@
 """Reading conversations a turn at a time. Only a conversation's last turn is ever read again."""
 
 import re
+import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Protocol
 
@@ -91,6 +92,8 @@ class TurnReader:
     def __init__(self, store: MemoryStore, model: Model):
         self._store = store
         self._model = model
+        self._changed = threading.Condition()
+        self._reading = 0  # the document
 
     def reopen_rough(self) -> None:
         """Once the encoder is ready, go back to the turns that were read without it."""
@@ -99,9 +102,9 @@ class TurnReader:
             with db.transaction():
                 db.execute("UPDATE progress SET done = rough - 1, turn = rough, rough = NULL WHERE rough IS NOT NULL")
 
-    def _extract(self, turn: Sequence[Message], before: Sequence[Message]) -> tuple[Findings, bool]:
+    def _extract(self, turn: Sequence[Message], before: Sequence[Message], *, roughly: bool) -> tuple[Findings, bool]:
         """Also says whether it had to do without the encoder."""
-        if self._model.is_ready:
+        if not roughly and self._model.is_ready:
             with suppress(ModelError):  # the model has reported it
                 return extract(turn, before, self._model.score), False
         return extract(turn, before), True
@@ -121,8 +124,22 @@ class TurnReader:
         done = self._store.db.value("SELECT done FROM progress WHERE doc = ?", conversation.doc) or 0
         return conversation.has_human and done < conversation.last
 
-    def read(self, conversation: Conversation) -> bool:
-        """Read some more of a conversation. Says whether there is more still."""
+    def read(self, conversation: Conversation, *, roughly: bool = False) -> bool:
+        """Read some more of a conversation, `roughly` without the encoder. Says whether there is more still."""
+        self._reading = conversation.doc
+        try:
+            return self._read(conversation, roughly=roughly)
+        finally:
+            with self._changed:
+                self._reading = 0
+                self._changed.notify_all()
+
+    def await_reading(self, docs: Collection[int], seconds: float) -> None:
+        """If another thread is reading one of these, wait until it has stored what it found."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._reading not in docs, seconds)
+
+    def _read(self, conversation: Conversation, *, roughly: bool) -> bool:
         store, doc = self._store, conversation.doc
         if not self.is_behind(conversation):
             return False
@@ -135,7 +152,7 @@ class TurnReader:
         before = list(earlier)[::-1]
         read, rough = [], None
         for turn in _split(conversations.messages(store.index, doc, start, conversation.last)):
-            found, is_rough = self._extract(turn, before)
+            found, is_rough = self._extract(turn, before, roughly=roughly)
             read.append((turn, found))
             if is_rough and rough is None:
                 rough = turn[0].number
