@@ -16,10 +16,10 @@ from vaultd.models.workers.framing import lay_out
 SECTIONS = ("decisions", "corrections", "rules", "open")
 
 
-def write_chats(site):
+def write_chats(site, start=hostfiles.START):
     lines = (PROJECT / "bench/extraction-sets/development.jsonl").read_text().splitlines()
     for number, line in enumerate(lines[:10]):
-        chat = hostfiles.OpenClaw(site.sessions, f"s{number}", start=hostfiles.START + 3600 * number)
+        chat = hostfiles.OpenClaw(site.sessions, f"s{number}", start=start + 3600 * number)
         for message in json.loads(line)["messages"]:
             if message["role"] != "tool":
                 getattr(chat, message["role"])(message["text"])
@@ -30,6 +30,10 @@ def bullets(site):
     with site.engine() as engine:
         assert not engine.ask("sync")["warnings"]
         shown = [engine.ask("sessions show", id=each["id"]) for each in engine.ask("sessions list")["sessions"]]
+    return listed(shown)
+
+
+def listed(shown):
     return sorted((name, item["ref"], item["text"]) for each in shown for name in SECTIONS for item in each[name])
 
 
@@ -53,6 +57,36 @@ def test_what_was_read_before_the_model_came_is_read_again_and_no_embedder_chang
     assert (snapshot(site.vault), snapshot(site.workspace)) == written
     with Site(site.folder / "other").entered() as other:
         assert bullets(write_chats(other).init(minilm, encoder=True)) == read_again
+
+
+def test_the_daemon_reads_old_history_twice_and_ends_where_sync_does(site):
+    long_ago = time.time() - 30 * 86_400
+    write_chats(site, long_ago).init(encoder=True).start()
+    with Site(site.folder / "other").entered() as other:
+        expected = bullets(write_chats(other, long_ago).init(encoder=True))
+
+    def shown():
+        sessions = [site.ask("sessions show", id=each["id"]) for each in site.ask("sessions list")["sessions"]]
+        return listed(sessions)
+
+    eventually(lambda: site.headers == other.headers and shown() == expected)
+
+
+def test_reading_again_brings_back_nothing_that_was_abandoned(site, own_cache):
+    chat = hostfiles.OpenClaw(site.sessions).user("Plan the beds.").assistant("Here is a plan.")
+    fork = chat.last_id
+    chat.user("Never water after 18:00.").assistant("Understood.")
+    for number in range(20):
+        chat.user(f"Show bed {number}.").assistant("Here it is.")
+    chat.last_id = fork
+    chat.user("Always close the vents.").assistant("Understood.")
+    site.init(encoder=True).sync()
+    shutil.copy(model_file(EXTRACTOR_BASE), own_cache)
+    with site.engine() as engine:
+        while engine.memory.reader.read_again():
+            rules = engine.ask("sessions show", id="s1")["rules"]
+            assert [rule["text"] for rule in rules] == ["Always close the vents."]
+    assert rules
 
 
 def test_a_damaged_model_is_named_and_holds_up_no_rule(site, own_cache):

@@ -362,7 +362,9 @@ def test_a_new_message_has_only_its_own_turn_read_again(desk, monkeypatch):
         chat.user(f"How is bed {number}?").assistant("Dry.")
     desk.sync()
     read, extract = [], turns.extract
-    monkeypatch.setattr(turns, "extract", lambda turn, before: read.append(turn[0].number) or extract(turn, before))
+    monkeypatch.setattr(
+        turns, "extract", lambda turn, before, encoder: read.append(turn[0].number) or extract(turn, before, encoder)
+    )
     chat.user(RULE)
     assert desk.sync().in_force and read == [199, 201]
 

@@ -31,6 +31,7 @@ class Scribe:
     def __init__(self, engine: "Engine"):
         self._engine = engine
         self.hurry = False  # set while someone waits: pages that were just edited are not left to settle
+        self.is_thorough = False  # set while someone waits for the encoder to have read everything, too
         self._status_written = (0.0, "")
         self._began = engine.index.get("first indexed")
         if not self._began and engine.is_writer:
@@ -97,10 +98,10 @@ class Scribe:
     def may_have_appended(self) -> bool:
         return "write_up" in vars(self)
 
-    def finish(self, *, status_only: bool = False) -> None:
+    def finish(self, *, status_only: bool = False, thoroughly: bool = False) -> None:
         """Write up all that there is, on this thread."""
         with self._engine.writing_up.lock:
-            self.hurry = True
+            self.hurry, self.is_thorough = True, thoroughly
             try:
                 if status_only:
                     self._prepare_folders()
@@ -108,7 +109,7 @@ class Scribe:
                 else:
                     self._engine.writing_up.drain(patience=1.0)
             finally:
-                self.hurry = False
+                self.hurry = self.is_thorough = False
 
     def attempt(self, subject: str, write: Callable[[], float | None]) -> list[float]:
         """One output's failure holds up no other. Returns how long until it should be tried again, if at all."""

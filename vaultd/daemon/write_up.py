@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _STEP_SECONDS = 1.0  # of reading, and then of logs, before the headers get their turn
 _MORE = 1e-6  # as a wait: there is more to do at once
+_RECENT_SECONDS = 2 * 86_400
 _RENDERED_AGAIN = 100
 # A log that has only grown waits this long between rewrites, since the vault may be synced, or so many times what it
 # took to write, so that a long session costs no more than a short one.
@@ -92,16 +93,26 @@ class WriteUp:
         """Extract from what is new, `roughly` without the encoder. Says whether there is more."""
         memory, deadline = self._memory, time.monotonic() + seconds
         memory.store.drop_removed()
-        if not roughly:
-            memory.reader.reopen_rough()
+        long_ago = self._engine.clock() - _RECENT_SECONDS
         while unread := memory.reader.unread():
             for conversation in unread:
                 self._engine.questions.give_way()
-                if not memory.reader.read(conversation, roughly=roughly):
+                # A long history is first read the quick way, so that all its rules are soon known.
+                is_history = conversation.ended < long_ago and not self._engine.scribe.is_thorough
+                if not memory.reader.read(conversation, roughly=roughly or is_history):
                     written.replay(memory.store, memory.ledger, conversation)
                 if time.monotonic() > deadline:
                     return True
             self._engine.refining.wake()
+        return False
+
+    def _read_again(self) -> bool:
+        """Says whether there may be more."""
+        deadline = time.monotonic() + _STEP_SECONDS
+        while self._memory.reader.read_again():
+            self._engine.questions.give_way()
+            if time.monotonic() > deadline:
+                return True
         return False
 
     def step(self, *, hurry: bool) -> bool | float:
@@ -110,6 +121,8 @@ class WriteUp:
         has_more = self.read(_STEP_SECONDS)
         # After the index is deleted, pages must not shrink to the part of the history that has been read again.
         is_partial = has_more or engine.intake.is_behind_archive
+        if not is_partial and (engine.scribe.is_thorough or not hurry):
+            has_more = self._read_again()
         if not (is_partial and self._is_rebuilding) and not engine.index.get(_READ_THROUGH):
             engine.index.set(_READ_THROUGH, 1)
             self._is_rebuilding = False

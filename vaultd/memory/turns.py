@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Protocol
 
 import msgspec
@@ -12,7 +13,7 @@ import msgspec
 from vaultd.index import conversations
 from vaultd.index.conversations import SPOKEN, Conversation
 from vaultd.memory.calls import pair_calls
-from vaultd.memory.extract import Ending, Findings, Item, extract, is_english, title
+from vaultd.memory.extract import Encoder, Ending, Item, extract, is_english, title
 from vaultd.memory.failures import find_failures
 from vaultd.memory.store import MemoryStore
 from vaultd.models.errors import ModelError
@@ -53,6 +54,7 @@ class TurnRecord(msgspec.Struct, array_like=True):
     sender: str = ""
 
 
+_Read = tuple[list[Message], list[Item | Ending]]
 decode_record = msgspec.json.Decoder(TurnRecord).decode
 
 
@@ -95,20 +97,6 @@ class TurnReader:
         self._changed = threading.Condition()
         self._reading = 0  # the document
 
-    def reopen_rough(self) -> None:
-        """Once the encoder is ready, go back to the turns that were read without it."""
-        db = self._store.db
-        if db.value("SELECT 1 FROM progress WHERE rough IS NOT NULL LIMIT 1") and self._model.is_ready:
-            with db.transaction():
-                db.execute("UPDATE progress SET done = rough - 1, turn = rough, rough = NULL WHERE rough IS NOT NULL")
-
-    def _extract(self, turn: Sequence[Message], before: Sequence[Message], *, roughly: bool) -> tuple[Findings, bool]:
-        """Also says whether it had to do without the encoder."""
-        if not roughly and self._model.is_ready:
-            with suppress(ModelError):  # the model has reported it
-                return extract(turn, before, self._model.score), False
-        return extract(turn, before), True
-
     def unread(self) -> list[Conversation]:
         """Newest first. Sessions with no human in them are archived and searched, but teach nothing."""
         return conversations.select(
@@ -146,19 +134,13 @@ class TurnReader:
         rows = store.db.execute("SELECT done, turn, title FROM progress WHERE doc = ?", doc)
         done, start, known_title = rows[0] if rows else (0, conversation.first, "")
         old_title = known_title
-        earlier = conversations.messages(
-            store.index, doc, last=start - 1, roles=SPOKEN, newest_first=True, limit=_BEFORE
-        )
-        before = list(earlier)[::-1]
-        read, rough = [], None
-        for turn in _split(conversations.messages(store.index, doc, start, conversation.last)):
-            found, is_rough = self._extract(turn, before, roughly=roughly)
-            read.append((turn, found))
-            if is_rough and rough is None:
-                rough = turn[0].number
-            before = [*before, *(message for message in turn if message.role in SPOKEN)][-_BEFORE:]
-            if len(read) == _TURNS_IN_A_STEP:
-                break
+        read: list[_Read] = []
+        rough: int | None = start
+        with suppress(ModelError):  # the model has reported it
+            if not roughly and self._model.is_ready:
+                read, rough = self._extract(doc, start, conversation.last, self._model.score), None
+        if not read:
+            read = self._extract(doc, start, conversation.last, None)
         if not read:
             return False
         if not known_title or done - conversation.first < _TITLE_SETTLES_AFTER:
@@ -174,17 +156,56 @@ class TurnReader:
                    SET done = ?2, turn = ?3, title = ?4, stale = 1, rough = coalesce(rough, ?5)""",
                 *(doc, last_turn[-1].number, last_turn[0].number, known_title, rough),
             )
-            news = [self._keep(conversation, turn, [*found.items, *found.endings], done) for turn, found in read]
+            news = [self._keep(conversation, turn, found, done) for turn, found in read]
             if known_title != old_title:
                 store.db.execute("INSERT OR IGNORE INTO stale_days SELECT day FROM turns WHERE doc = ?", doc)
             store.touch(findings=any(news))
         return last_turn[-1].number < conversation.last
 
+    def read_again(self) -> bool:
+        """Give the encoder some turns that were read without it, the newest conversation's first. Says if it did."""
+        store = self._store
+        sql = """SELECT doc, rough, done FROM progress INDEXED BY rough_readings CROSS JOIN conversations USING(doc)
+                 WHERE rough IS NOT NULL ORDER BY ended DESC LIMIT 1"""
+        if not (rows := store.db.execute(sql)) or not self._model.is_ready:
+            return False
+        ((doc, start, done),) = rows
+        try:
+            read = self._extract(doc, start, done, self._model.score)
+        except ModelError:
+            return False
+        sql = "SELECT abandons, number FROM entries WHERE doc = ? AND number > ? AND abandons"
+        abandoned = [range(*span) for span in store.db.execute(sql, doc, start)]
+        read = [(turn, [f for f in found if not any(f.message in span for span in abandoned)]) for turn, found in read]
+        following = read[-1][0][-1].number + 1 if len(read) == _TURNS_IN_A_STEP else done + 1
+        with store.db.transaction():
+            store.db.execute(
+                "UPDATE progress SET rough = ? WHERE doc = ?", following if following <= done else None, doc
+            )
+            for conversation in conversations.select(store.index, "doc = ?", doc):
+                news = [self._keep(conversation, turn, found, done) for turn, found in read]
+                if any(news):
+                    store.db.execute("UPDATE progress SET stale = 1 WHERE doc = ?", doc)
+                    store.touch()
+        return True
+
+    def _extract(self, doc: int, first: int, last: int, encoder: Encoder | None) -> list[_Read]:
+        """One step's worth of the turns among some messages."""
+        index = self._store.index
+        earlier = conversations.messages(index, doc, last=first - 1, roles=SPOKEN, newest_first=True, limit=_BEFORE)
+        before, read = list(earlier)[::-1], list[_Read]()
+        for turn in islice(_split(conversations.messages(index, doc, first, last)), _TURNS_IN_A_STEP):
+            found = extract(turn, before, encoder)
+            read.append((turn, [*found.items, *found.endings]))
+            before = [*before, *(message for message in turn if message.role in SPOKEN)][-_BEFORE:]
+        return read
+
     def _keep(self, conversation: Conversation, turn: Sequence[Message], found: list[Item | Ending], done: int) -> bool:
         """Says whether its findings changed, or the host compacted or went back after message `done`."""
         db, doc, first = self._store.db, conversation.doc, turn[0].number
         for branch in (message for message in turn if message.role is Role.BRANCH and message.abandons):
-            db.execute("DELETE FROM findings WHERE doc = ? AND message >= ? AND turn < ?", doc, branch.abandons, first)
+            sql = "DELETE FROM findings WHERE doc = ? AND message >= ? AND message < ? AND turn < ?"
+            db.execute(sql, doc, branch.abandons, branch.number, first)
             found = [item for item in found if not branch.abandons <= item.message < branch.number]
         found = [item for item in found if not (isinstance(item, Item) and item.by_agent and _is_hearsay(item, turn))]
         is_news = self._store.replace_turn(conversation, first, found)

@@ -22,7 +22,7 @@ def sync(engine: Engine, no_models: bool) -> Answer:
     engine.scribe.attempt("Updating Review.md", partial(engine.review, hurry=True))
     if not no_models:
         engine.extractor.obtain_now()
-        engine.scribe.finish()
+        engine.scribe.finish(thoroughly=True)
         if engine.config.writer.enabled:
             engine.writers.finish()
             engine.scribe.finish()
