@@ -93,10 +93,9 @@ class Injector:
 
     def _is_quick_news(self, conversation: Conversation, turn: Turn) -> bool:
         """A session knows what was just said in it, until it compacts."""
-        done = self._engine.index.db.value("SELECT done FROM progress WHERE doc = ?", conversation.doc)
         return (
             (conversation.native_id != turn.session or turn.event is Event.COMPACT)
-            and conversation.last - (done or conversation.first) < _JUST_SAID_MESSAGES
+            and self._engine.memory.reader.count_unread(conversation) < _JUST_SAID_MESSAGES
             and abs(self._engine.clock() - conversation.ended) < _JUST_SAID_SECONDS
         )
 

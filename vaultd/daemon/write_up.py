@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _STEP_SECONDS = 1.0  # of reading, and then of logs, before the headers get their turn
 _MORE = 1e-6  # as a wait: there is more to do at once
-_RECENT_SECONDS = 2 * 86_400
+_RECENT_SECONDS, _RECENT_MESSAGES = 2 * 86_400, 400
 _RENDERED_AGAIN = 100
 # A log that has only grown waits this long between rewrites, since the vault may be synced, or so many times what it
 # took to write, so that a long session costs no more than a short one.
@@ -98,8 +98,11 @@ class WriteUp:
             for conversation in unread:
                 self._engine.questions.give_way()
                 # A long history is first read the quick way, so that all its rules are soon known.
-                is_history = conversation.ended < long_ago and not self._engine.scribe.is_thorough
-                if not memory.reader.read(conversation, roughly=roughly or is_history):
+                is_history = (
+                    conversation.ended < long_ago or memory.reader.count_unread(conversation) > _RECENT_MESSAGES
+                )
+                can_wait = is_history and not self._engine.scribe.is_thorough
+                if not memory.reader.read(conversation, roughly=roughly or can_wait):
                     written.replay(memory.store, memory.ledger, conversation)
                 if time.monotonic() > deadline:
                     return True

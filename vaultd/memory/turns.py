@@ -109,8 +109,11 @@ class TurnReader:
         )
 
     def is_behind(self, conversation: Conversation) -> bool:
-        done = self._store.db.value("SELECT done FROM progress WHERE doc = ?", conversation.doc) or 0
-        return conversation.has_human and done < conversation.last
+        return conversation.has_human and self.count_unread(conversation) > 0
+
+    def count_unread(self, conversation: Conversation) -> int:
+        done = self._store.db.value("SELECT done FROM progress WHERE doc = ?", conversation.doc)
+        return conversation.last - int(done or conversation.first - 1)
 
     def read(self, conversation: Conversation, *, roughly: bool = False) -> bool:
         """Read some more of a conversation, `roughly` without the encoder. Says whether there is more still."""
