@@ -367,6 +367,7 @@ def test_sameness_minds_polarity_and_numbers(a, b, expected):
     [
         (["Hi there, hope you had a nice weekend!", "Why does the backup fail?"], "Why does the backup fail"),
         (["From now on, always use metric units"], "Standing instructions"),
+        (["\x1b[32mWhy does the backup fail?\x1b[0m"], "Why does the backup fail"),
         (["Never water after 18:00. Plan the new beds."], "Plan the new beds"),
         (["Hi!", "Can you help me plan the greenhouse irrigation?"], "Plan the greenhouse irrigation"),
         (["please fix the import in /home/me/app/src/main.py\n```\ncode\n```"], "Fix the import in main.py"),

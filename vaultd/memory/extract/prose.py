@@ -4,6 +4,8 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from vaultd.text import TERMINAL_CODE
+
 # Of a longer message only both ends are read: that is where people put their own words around a paste.
 _HEAD, _TAIL = 6000, 2000
 _LONGEST_LINE = 2000
@@ -64,6 +66,7 @@ def lines(text: str) -> list[str]:
         text, position = (text[: tag.start()] + after, tag.start()) if closed else (text, tag.end())
     if len(text) > _HEAD + _TAIL:
         text = text[:_HEAD].rpartition("\n")[0] + "\n" + text[-_TAIL:].partition("\n")[2]
+    text = TERMINAL_CODE.sub("", text)
     return [line.rstrip() for line in text.lstrip("\ufeff").splitlines() if len(line) <= _LONGEST_LINE]
 
 
