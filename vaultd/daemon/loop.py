@@ -29,6 +29,7 @@ _STOP_SECONDS = 2.5
 _LAST_STOP_SECONDS = 4.0  # even if the main thread is stuck, as it is on a network drive that went away
 _CONFIG_SETTLE_SECONDS = 0.2
 # A step that takes this long is stuck, and the service manager's watchdog is left to restart the daemon.
+_TIDY_AFTER_SLEEP_SECONDS = 120
 _STUCK_COLLECTING_SECONDS = 120
 _STUCK_INDEXING_SECONDS = 1800
 # A thread that wants the interpreter waits this long for a busy one. The default, 5 ms, is paid for each SQL row.
@@ -170,7 +171,9 @@ class Daemon:
             alarms.check_clock()
             engine.running_jobs.wake()
         self._log_progress(now)
-        if engine.intake.comparisons and (has_slept or now - self._tidied > RESCAN_SECONDS):
+        if has_slept:  # whoever asked just before the sleep has yet to take their answer
+            self._tidied = now - RESCAN_SECONDS + _TIDY_AFTER_SLEEP_SECONDS
+        if engine.intake.comparisons and now - self._tidied > RESCAN_SECONDS:
             self._tidied = now
             housekeeping.tidy(engine, self._started)
 
