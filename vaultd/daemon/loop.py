@@ -28,8 +28,8 @@ _PROGRESS_SECONDS = 10
 _STOP_SECONDS = 2.5
 _LAST_STOP_SECONDS = 4.0  # even if the main thread is stuck, as it is on a network drive that went away
 _CONFIG_SETTLE_SECONDS = 0.2
-# A step that takes this long is stuck, and the service manager's watchdog is left to restart the daemon.
 _TIDY_AFTER_SLEEP_SECONDS = 120
+# A step that takes this long is stuck, and the service manager's watchdog is left to restart the daemon.
 _STUCK_COLLECTING_SECONDS = 120
 _STUCK_INDEXING_SECONDS = 1800
 # A thread that wants the interpreter waits this long for a busy one. The default, 5 ms, is paid for each SQL row.

@@ -1,4 +1,4 @@
-"""Reading conversations a turn at a time. Only a conversation's last turn is ever read again."""
+"""Reading conversations a turn at a time. A new message has only its own turn read again."""
 
 import re
 import threading
@@ -137,13 +137,9 @@ class TurnReader:
         rows = store.db.execute("SELECT done, turn, title FROM progress WHERE doc = ?", doc)
         done, start, known_title = rows[0] if rows else (0, conversation.first, "")
         old_title = known_title
-        read: list[_Read] = []
-        rough: int | None = start
-        with suppress(ModelError):  # the model has reported it
-            if not roughly and self._model.is_ready:
-                read, rough = self._extract(doc, start, conversation.last, self._model.score), None
-        if not read:
-            read = self._extract(doc, start, conversation.last, None)
+        rough = None
+        if roughly or (read := self._extract_with_encoder(doc, start, conversation.last)) is None:
+            read, rough = self._extract(doc, start, conversation.last, None), start
         if not read:
             return False
         if not known_title or done - conversation.first < _TITLE_SETTLES_AFTER:
@@ -170,12 +166,10 @@ class TurnReader:
         store = self._store
         sql = """SELECT doc, rough, done FROM progress INDEXED BY rough_readings CROSS JOIN conversations USING(doc)
                  WHERE rough IS NOT NULL ORDER BY ended DESC LIMIT 1"""
-        if not (rows := store.db.execute(sql)) or not self._model.is_ready:
+        if not (rows := store.db.execute(sql)):
             return False
         ((doc, start, done),) = rows
-        try:
-            read = self._extract(doc, start, done, self._model.score)
-        except ModelError:
+        if (read := self._extract_with_encoder(doc, start, done)) is None:
             return False
         sql = "SELECT abandons, number FROM entries WHERE doc = ? AND number > ? AND abandons"
         abandoned = [range(*span) for span in store.db.execute(sql, doc, start)]
@@ -191,6 +185,13 @@ class TurnReader:
                     store.db.execute("UPDATE progress SET stale = 1 WHERE doc = ?", doc)
                     store.touch()
         return True
+
+    def _extract_with_encoder(self, doc: int, first: int, last: int) -> list[_Read] | None:
+        """None if it is not ready, or fails, which the model itself reports."""
+        if self._model.is_ready:
+            with suppress(ModelError):
+                return self._extract(doc, first, last, self._model.score)
+        return None
 
     def _extract(self, doc: int, first: int, last: int, encoder: Encoder | None) -> list[_Read]:
         """One step's worth of the turns among some messages."""
